@@ -30,7 +30,7 @@ func (t *turn) answer(ctx context.Context) (*contract.Outgoing, error) {
 	said.Text, said.Attachments = t.Event.Text, t.Event.Attachments
 	question := agent.Turn{
 		Sender: t.sender, ConversationID: t.Conversation.ID, MessageID: t.ownID(),
-		History: t.thread.recent, Message: t.thread.message(said), Instructions: t.instructions(),
+		History: t.thread.recent, Message: t.thread.message(said), Instructions: t.instructions(ctx),
 	}
 	tools, shown := t.tools(), t.startPreview(ctx)
 	defer shown.stop()
@@ -62,11 +62,17 @@ func (t *turn) answer(ctx context.Context) (*contract.Outgoing, error) {
 	}
 }
 
-func (t *turn) instructions() string {
+// turnKey finds, in the context that an adapter is given, the turn that is calling it.
+type turnKey struct{}
+
+func (t *turn) instructions(ctx context.Context) string {
 	if t.live.ContextProvider == nil {
 		return ""
 	}
-	c, _ := consult(t.view, func() contract.AgentContext { return t.live.ContextProvider.Context(t.account, t.Event, t.agent.Name) }) // A panic is logged.
+	ctx = context.WithValue(ctx, turnKey{}, t)
+	c, _ := consult(t.view, func() contract.AgentContext { // A panic is logged.
+		return t.live.ContextProvider.Context(ctx, t.account, t.Event, t.agent.Name)
+	})
 	return strings.Join(slices.DeleteFunc([]string{c.SystemPrompt, c.Note, c.FormatSpec}, func(s string) bool { return s == "" }), "\n")
 }
 

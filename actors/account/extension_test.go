@@ -211,3 +211,34 @@ func TestAPluginsPortsSiteAndModeratorWork(t *testing.T) {
 	s.must("POST", s.path("/disable"), nil, nil)
 	equal[any](t, "a page that was open when its account stopped", must(io.ReadAll(response.Body)), []byte("/wait"))
 }
+
+// guesser is sure of everyone but "vague".
+type guesser struct{}
+
+func (guesser) Prove(context.Context, *contract.Account, string) (contract.Proof, error) {
+	return contract.Proof{Supported: true}, nil
+}
+
+func (guesser) Resolve(_ context.Context, _ *contract.Account, sender contract.Sender) (contract.Identity, error) {
+	if sender.ID == "vague" {
+		return contract.Identity{ID: "anyone", Confidence: 0.5}, nil
+	}
+	return contract.Identity{ID: "person-" + sender.ID, Confidence: 0.9}, nil
+}
+
+func TestTheResolverPortAnswersAsThePipelineDoes(t *testing.T) {
+	t.Parallel()
+	var host contract.Host
+	s := newHost(t, lab("knowing", func(given contract.Host, r *contract.Registration) error {
+		host, r.IdentityResolver = given, guesser{}
+		return nil
+	})).scene(t).connect("knowing").await(account.Online)
+	a, err := port(t, host, contract.ChannelAccountRepositoryPort).Account(t.Context(), s.id)
+	check(t, err)
+	s.must("POST", s.path("/pairings/approve"), account.Approval{SenderID: "kim", IdentityID: "k"}, nil)
+	for sender, want := range map[string]string{"kim": "k", "lee": "person-lee", "vague": ""} {
+		found, err := port(t, host, contract.IdentityResolverPort).Resolve(t.Context(), a, contract.Sender{ID: sender})
+		check(t, err)
+		equal(t, sender, found.ID, want)
+	}
+}

@@ -40,27 +40,34 @@ var commands = []contract.Command{
 	{Name: "whoami", Description: "Show your id and this chat's"},
 }
 
-// resolveIdentity prefers the identity that an operator gave to the one that the channel finds.
 func (t *turn) resolveIdentity(ctx context.Context) error {
 	given, err := t.identityOf(t.item.Event.Sender.ID)
 	if err != nil {
 		return err
 	}
-	if given != "" {
-		t.Identity = contract.Identity{ID: given, Confidence: 1}
-		return nil
-	}
-	resolver := t.live.IdentityResolver
-	if resolver == nil || !t.proven(ctx, resolver, identityCapability) {
-		return nil
-	}
-	identity, err := call(ctx, t.view, "resolve", callTimeout, func(ctx context.Context) (contract.Identity, error) {
-		return resolver.Resolve(ctx, t.account, t.Event.Sender)
-	})
-	if err == nil && identity.Confidence >= t.config.Float("identity_confidence_threshold") {
-		t.Identity = identity
+	found, err := t.identify(ctx, t.Event.Sender, given)
+	if found.ID != "" {
+		t.Identity = found
 	}
 	return err
+}
+
+// identify prefers the identity that an operator gave to the one that the channel finds.
+func (v *view) identify(ctx context.Context, sender contract.Sender, given string) (contract.Identity, error) {
+	if given != "" {
+		return contract.Identity{ID: given, Confidence: 1}, nil
+	}
+	resolver := v.live.IdentityResolver
+	if resolver == nil || !v.proven(ctx, resolver, identityCapability) {
+		return contract.Identity{}, nil
+	}
+	found, err := call(ctx, v, "resolve", callTimeout, func(ctx context.Context) (contract.Identity, error) {
+		return resolver.Resolve(ctx, v.account, sender)
+	})
+	if err != nil || found.Confidence < v.config.Float("identity_confidence_threshold") {
+		return contract.Identity{}, err
+	}
+	return found, nil
 }
 
 // resolveSender fixes in whose name tools will act, from the stored event, which no slot can have changed.

@@ -323,7 +323,7 @@ func (adapter) Parse(_ *contract.Account, event *contract.Event) (string, bool) 
 
 func (adapter) Advertise(context.Context, *contract.Account, []contract.Command) error { return nil }
 
-func (adapter) Context(_ *contract.Account, _ *contract.Event, agent string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, _ *contract.Event, agent string) contract.AgentContext {
 	return contract.AgentContext{SystemPrompt: "You are " + agent + ", in the lab."}
 }
 

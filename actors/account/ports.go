@@ -33,8 +33,8 @@ func (all *Accounts) Ports(plugin *channel.Plugin) map[string]any {
 	offer[contract.Identities](offered, contract.UserIdentityRepositoryPort, p)
 	offer[contract.Idempotency](offered, contract.IdempotencyRepositoryPort, p)
 	offer[contract.Health](offered, contract.PersistenceHealthPort, p)
-	if live := plugin.Live(); live != nil {
-		offer(offered, contract.IdentityResolverPort, live.IdentityResolver)
+	if live := plugin.Live(); live != nil && live.IdentityResolver != nil {
+		offer[contract.Resolver](offered, contract.IdentityResolverPort, p)
 	}
 	return offered
 }
@@ -215,6 +215,23 @@ func (p ports) Identity(account *contract.Account, senderID string) (contract.Id
 		return contract.Identity{}, err
 	}
 	return contract.Identity{ID: pairing.IdentityID, Confidence: 1}, err
+}
+
+func (p ports) Resolve(ctx context.Context, account *contract.Account, sender contract.Sender) (contract.Identity, error) {
+	if t, ok := ctx.Value(turnKey{}).(*turn); ok && t.id == account.ID && t.sender.ID == sender.ID {
+		return t.Identity, nil
+	}
+	given, err := p.Identity(account, sender.ID)
+	if err != nil {
+		return given, err
+	}
+	return on(p, account, func(a *Account) (contract.Identity, error) {
+		v, err := a.current(ctx, true)
+		if err != nil {
+			return given, err
+		}
+		return v.identify(ctx, sender, given.ID)
+	})
 }
 
 func (p ports) Audit(account *contract.Account, action string, details map[string]string) error {

@@ -87,7 +87,7 @@ type Whitelist interface {
 // IdentityResolver finds the person behind a sender. It is used if it proves the capability "identity".
 type IdentityResolver interface {
 	Prover
-	Resolve(ctx context.Context, account *Account, sender Sender) (Identity, error)
+	Resolver
 }
 
 // Identity is a person's id across accounts, which the match tier identity_id goes by.
@@ -134,7 +134,7 @@ type Tool struct {
 
 // ContextProvider tells an agent about the channel that it is speaking in.
 type ContextProvider interface {
-	Context(account *Account, event *Event, agent string) AgentContext
+	Context(ctx context.Context, account *Account, event *Event, agent string) AgentContext
 }
 
 // AgentContext is added to an agent's instructions. Put in it no text that a sender chose.

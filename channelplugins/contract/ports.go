@@ -26,17 +26,18 @@ const (
 	QueuePort        Port[Queue]        = "QueuePort"
 	ConversationPort Port[Historian]    = "ConversationPort"
 	AgentRunPort     Port[AgentRunner]  = "AgentRunPort"
-	// IdentityResolverPort is [NotFound] until the plugin has been loaded with a resolver.
-	// It is that very adapter, which the host calls in identity-resolve, so no built-in channel opens it.
-	IdentityResolverPort         Port[IdentityResolver] = "IdentityResolverPort"
-	ChannelAccountRepositoryPort Port[Accounts]         = "ChannelAccountRepositoryPort"
-	ChannelSessionRepositoryPort Port[Conversations]    = "ChannelSessionRepositoryPort"
-	PairingRepositoryPort        Port[Pairings]         = "PairingRepositoryPort"
-	AuditLogRepositoryPort       Port[AuditLog]         = "AuditLogRepositoryPort"
-	OutboxRepositoryPort         Port[Outbox]           = "OutboxRepositoryPort"
-	UserIdentityRepositoryPort   Port[Identities]       = "UserIdentityRepositoryPort"
-	IdempotencyRepositoryPort    Port[Idempotency]      = "IdempotencyRepositoryPort"
-	PersistenceHealthPort        Port[Health]           = "PersistenceHealthPort"
+	// IdentityResolverPort is [NotFound] until the plugin has been loaded with an [IdentityResolver].
+	// It answers as identity-resolve does: with the identity that an operator gave, or else with the adapter's
+	// if that is proven and sure enough. For the sender of the turn that ctx belongs to, nobody is asked again.
+	IdentityResolverPort         Port[Resolver]      = "IdentityResolverPort"
+	ChannelAccountRepositoryPort Port[Accounts]      = "ChannelAccountRepositoryPort"
+	ChannelSessionRepositoryPort Port[Conversations] = "ChannelSessionRepositoryPort"
+	PairingRepositoryPort        Port[Pairings]      = "PairingRepositoryPort"
+	AuditLogRepositoryPort       Port[AuditLog]      = "AuditLogRepositoryPort"
+	OutboxRepositoryPort         Port[Outbox]        = "OutboxRepositoryPort"
+	UserIdentityRepositoryPort   Port[Identities]    = "UserIdentityRepositoryPort"
+	IdempotencyRepositoryPort    Port[Idempotency]   = "IdempotencyRepositoryPort"
+	PersistenceHealthPort        Port[Health]        = "PersistenceHealthPort"
 )
 
 // Configurer changes an account's settings.
@@ -84,6 +85,12 @@ type Historian interface {
 type AgentRunner interface {
 	// Ask tries once. Its error is [Transient] if another attempt may succeed.
 	Ask(ctx context.Context, account *Account, agent string, event *Event) (answer string, err error)
+}
+
+// Resolver finds the person behind a sender.
+type Resolver interface {
+	// Resolve gives an empty ID for a sender who is not known.
+	Resolve(ctx context.Context, account *Account, sender Sender) (Identity, error)
 }
 
 // Accounts finds accounts that are turned on.

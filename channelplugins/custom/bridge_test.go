@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -35,6 +36,8 @@ type bridge struct {
 	full    bool
 	webhook string
 	posted  map[string]object
+	// identified counts the calls of identify.
+	identified atomic.Int64
 
 	mu      sync.Mutex
 	sent    map[string]string // a key → its message's id
@@ -120,6 +123,7 @@ func (b *bridge) answer(w http.ResponseWriter, c call) object {
 	case "search":
 		return object{"contacts": []object{{"id": c.Query, "name": "Kim"}}}
 	case "identify":
+		b.identified.Add(1)
 		return object{"id": "person-" + c.Sender.ID, "confidence": 1}
 	case "review":
 		return object{"allowed": c.Text != "rude" && (!c.Outbound || c.Text != "echo secret"), "reason": "house rules"}

@@ -21,12 +21,12 @@ var manifest []byte
 var Plugin = contract.Plugin{
 	Manifest: manifest,
 	Module:   "github.com/hostd/hostd/channelplugins/custom",
-	Entry: func(contract.Host) (contract.Registration, error) {
+	Entry: func(host contract.Host) (contract.Registration, error) {
 		var a adapter
 		return contract.Registration{Prover: a, Adapters: contract.Adapters{
 			Inbound: a, Status: a, Mention: a, Command: a, IdentityResolver: a, ContentModeration: a,
 			Outbound: a, Streaming: a, RichMessage: a, MessageOps: a,
-			Directory: a, Login: a, Wizard: a, Doctor: a, Probeable: a, WebhookTest: a,
+			Directory: a, Login: a, Wizard: a, Doctor: a, Probeable: a, WebhookTest: a, ContextProvider: introducer{host},
 		}}, nil
 	},
 }

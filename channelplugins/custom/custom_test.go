@@ -2,7 +2,9 @@ package custom_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -83,6 +85,19 @@ func TestBridges(t *testing.T) {
 			host.Must(t, http.MethodPut, "/channels/routes/vip", object{"tier": "identity_id", "match": "person-" + peer.SenderID, "agent": "echo"}, nil)
 			b.Post(channeltest.Incoming{From: peer, Text: "it is me"})
 			b.chats.AwaitText(t, peer.Chat.ID, "echo it is me")
+		},
+		"an agent is told the identity, for which the bridge is asked once": func(t *testing.T) {
+			b, account, peer := connect(t, true)
+			agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				turn, _ := io.ReadAll(r.Body)
+				_, _ = fmt.Fprintf(w, `{"text": "known: %t"}`, strings.Contains(string(turn), `identified as \"person-`+peer.SenderID))
+			}))
+			defer agent.Close()
+			account.Route(object{"type": "http", "url": agent.URL})
+			b.Post(channeltest.Incoming{From: peer, Text: "it is me"})
+			if b.chats.AwaitText(t, peer.Chat.ID, "known: true"); b.identified.Load() != 1 {
+				t.Errorf("the bridge was asked %d times", b.identified.Load())
+			}
 		},
 		"a bad request is refused whole, with its cause": func(t *testing.T) {
 			b, account, _ := connect(t, false)

@@ -41,6 +41,24 @@ func (adapter) Resolve(ctx context.Context, account *contract.Account, sender co
 	return ask[contract.Identity](ctx, account, "identity", request{Type: "identify", Sender: &sender})
 }
 
+// introducer tells an agent who it is talking to, where the bridge can say.
+type introducer struct{ host contract.Host }
+
+func (i introducer) Context(ctx context.Context, account *contract.Account, event *contract.Event, _ string) (described contract.AgentContext) {
+	if need(account, "identity") != nil {
+		return described
+	}
+	// The port has nothing behind it until the plugin is loaded, so it is not opened in Entry.
+	resolver, err := contract.IdentityResolverPort.Open(i.host)
+	if err != nil {
+		return described
+	}
+	if identity, err := resolver.Resolve(ctx, account, event.Sender); err == nil && identity.ID != "" {
+		described.Note = fmt.Sprintf("The sender of the latest message has been identified as %.200q.", identity.ID)
+	}
+	return described
+}
+
 func (adapter) Moderates(account *contract.Account) bool { return need(account, "moderation") == nil }
 
 func (adapter) Review(ctx context.Context, account *contract.Account, text string, outbound bool) error {

@@ -2,6 +2,7 @@ package dingtalk
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/url"
 	"strings"
@@ -96,7 +97,7 @@ func actionCard(card contract.Card) message {
 	return m
 }
 
-func (adapter) Context(_ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are a bot on DingTalk.",
 		FormatSpec:   "Write Markdown. Bold, italics, links, lists, quotes and code are shown; avoid tables, images and HTML.",

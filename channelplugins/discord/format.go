@@ -2,6 +2,7 @@ package discord
 
 import (
 	"cmp"
+	"context"
 	"regexp"
 	"slices"
 	"strings"
@@ -110,7 +111,7 @@ func embed(card contract.Card) (object, error) {
 	return object{"content": "", "embeds": []object{{"title": title, "description": convert(card.Text)}}, "components": rows}, nil
 }
 
-func (adapter) Context(_ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are a bot on Discord.",
 		FormatSpec:   "Write Markdown. Bold, italics, links, lists, quotes and code are shown; tables are not.",

@@ -2,6 +2,7 @@ package feishu
 
 import (
 	"cmp"
+	"context"
 	"regexp"
 	"slices"
 
@@ -71,7 +72,7 @@ func interactive(card contract.Card, chat contract.Chat) object {
 	return message("interactive", content)
 }
 
-func (adapter) Context(_ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are a bot on Feishu, which is also called Lark.",
 		FormatSpec:   "Write Markdown. Bold, italics, links, lists, quotes, code and tables are shown; images and HTML are not.",

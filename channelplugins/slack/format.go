@@ -2,6 +2,7 @@ package slack
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -208,7 +209,7 @@ func cardContent(card contract.Card) (content, error) {
 	return c, nil
 }
 
-func (adapter) Context(_ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are a bot on Slack.",
 		FormatSpec:   "Write standard Markdown, not Slack's own. Bold, italics, links, lists, quotes and code are shown; tables and :emoji: names are not.",

@@ -2,6 +2,7 @@ package telegram
 
 import (
 	"cmp"
+	"context"
 	"html"
 	"strings"
 
@@ -84,7 +85,7 @@ func keyboard(card contract.Card) (params, error) {
 	return p, nil
 }
 
-func (adapter) Context(_ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are a bot on Telegram.",
 		FormatSpec:   "Write Markdown. Bold, italics, links, lists, quotes and code are shown; tables are not.",

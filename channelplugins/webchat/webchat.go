@@ -125,7 +125,7 @@ var dialect = markdown.Dialect{
 }
 
 // Context says who the visitor is, if the owner did at the approval. Otherwise an agent knows only a hash.
-func (c *channel) Context(account *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (c *channel) Context(_ context.Context, account *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are talking to a visitor in a chat on a web page.",
 		FormatSpec:   "Write Markdown. Bold, italics, links, lists, quotes and code are shown; tables and images are not.",

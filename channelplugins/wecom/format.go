@@ -2,6 +2,7 @@ package wecom
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"unicode/utf8"
 
@@ -93,7 +94,7 @@ func (adapter) Render(_ *contract.Account, card contract.Card) ([]byte, error) {
 	}, contract.Lenient)
 }
 
-func (adapter) Context(account *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, account *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You are a bot on WeCom, which is also called WeChat Work.",
 		FormatSpec:   "Write Markdown. Bold, italics, links, lists, quotes, code and tables are shown; images and HTML are not.",

@@ -2,6 +2,7 @@ package whatsapp
 
 import (
 	"cmp"
+	"context"
 	"regexp"
 	"strings"
 
@@ -109,7 +110,7 @@ func interactive(card contract.Card) (object, error) {
 	return content, nil
 }
 
-func (adapter) Context(_ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
+func (adapter) Context(_ context.Context, _ *contract.Account, event *contract.Event, _ string) contract.AgentContext {
 	described := contract.AgentContext{
 		SystemPrompt: "You answer for a business on WhatsApp.",
 		FormatSpec:   "Write standard Markdown, and keep it short. Bold, italics, lists, quotes and code are shown; tables are not, and a link shows its address.",
