@@ -88,11 +88,11 @@ func (e *engine) keepStorage() error {
 
 // keepVerifying stops the host once its journal is found damaged, since its answers would have gaps.
 func (e *engine) keepVerifying(ctx context.Context) {
-	for pause := firstSweep; ; pause = day {
+	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(day): // The start has checked it.
 		}
 		if err := e.system.Journal.Verify(); err != nil {
 			e.host.fail(err)

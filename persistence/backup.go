@@ -72,7 +72,12 @@ func Import(dir string, log *slog.Logger, pieces iter.Seq2[[]byte, error]) (err 
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, db.Close(), durable.SyncDir(dir)) }()
+	defer func() {
+		last := Sequence(db.MaxVersion())
+		if err = errors.Join(err, db.Close(), durable.SyncDir(dir)); err == nil {
+			err = (&marker{dir: dir, log: log}).advance(last)
+		}
+	}()
 	in := importer{tables: db.NewStreamWriter()}
 	defer in.tables.Cancel()
 	if err := in.tables.Prepare(); err != nil {

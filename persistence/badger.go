@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/dgraph-io/badger/v4"
@@ -45,12 +44,6 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 }
 
 func openBadger(dir string, synced bool, log *slog.Logger) (*badger.DB, *logWatch, error) {
-	if err := durable.MkdirAll(dir, 0o700); err != nil {
-		return nil, nil, err
-	}
-	if err := settle(dir); err != nil {
-		return nil, nil, err
-	}
 	cramped, err := makeRoom(dir)
 	if err != nil {
 		return nil, nil, err
@@ -74,29 +67,38 @@ func openBadger(dir string, synced bool, log *slog.Logger) (*badger.DB, *logWatc
 	return db, logs, nil
 }
 
+// prepare makes a folder ready for [openBadger], unless it is damaged.
+func prepare(dir string, log *slog.Logger) (*marker, error) {
+	if err := durable.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	// This is the lock that Badger takes next.
+	unlock, err := Lock(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	marker, err := inspect(dir, log)
+	if err != nil {
+		return nil, err
+	}
+	return marker, settle(dir)
+}
+
 // settle repairs what a kill leaves behind. Badger cannot open a log file that
 // was created and never sized, and it replays log entries that may never have
 // been synced, which must not become visible while a power cut could undo them.
 func settle(dir string) error {
-	// This is the lock that Badger takes next.
-	unlock, err := Lock(dir)
-	if err != nil {
-		return err
-	}
-	defer unlock()
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
-	// Badger would start a new manifest, and delete every table as unknown to it.
-	has := func(suffix string) bool {
-		return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return strings.HasSuffix(e.Name(), suffix) })
-	}
-	if has(".sst") && !has(badger.ManifestFilename) {
-		return fmt.Errorf("the journal in %s has lost its file %s; %s", dir, badger.ManifestFilename, putBack)
-	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
+		if strings.HasPrefix(entry.Name(), "."+markFile) { // one that was being written
+			err = errors.Join(err, os.Remove(path))
+			continue
+		}
 		if extension := filepath.Ext(path); extension != ".mem" && extension != ".vlog" {
 			continue
 		}

@@ -11,6 +11,9 @@
 // Readers see a consistent point that holds only synced commits, and never
 // wait for the writer.
 //
+// A mark beside Badger's files says what they hold at the least, and each start
+// checks them against it, so that damage does not pass for a crash.
+//
 // In a cluster each shard has a [Log], and the writer appends a group to that in
 // place of syncing it. Badger is then a node's [Copy] of the log.
 package persistence

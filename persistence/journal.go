@@ -190,7 +190,7 @@ func (j *Journal) run(w *writer) {
 
 func (j *Journal) write(w *writer, group []*request) error {
 	if chore := group[0].chore; chore != nil {
-		j.db.SetDiscardTs(uint64(j.views.oldest()))
+		j.discard(j.views.oldest())
 		return j.fail(chore(w))
 	}
 	j.space.admit(group)

@@ -2,6 +2,7 @@ package persistence
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -51,6 +52,10 @@ func (j *Journal) Reclaim(ctx context.Context) error {
 		case <-time.After(50 * time.Millisecond):
 		}
 	}
+	// A merge would drop the rest of a damaged table, and leave nothing to find.
+	if err := j.verifyLocked(); err != nil {
+		return fmt.Errorf("%w; run `hostd doctor`", err)
+	}
 	if err := j.flush(); err != nil {
 		return err
 	}
@@ -63,9 +68,14 @@ func (j *Journal) Reclaim(ctx context.Context) error {
 // Reads and writes wait meanwhile.
 func (j *Journal) flush() error {
 	const key = "flush"
-	marker := &Commit{Partition: System, Essential: true}
-	marker.Put(metaTable, key, nil)
-	if _, err := j.commit(marker); err != nil {
+	c := &Commit{Partition: System, Essential: true}
+	c.Put(metaTable, key, nil)
+	c.Put(metaTable, formatKey, Encode(FormatVersion)) // A marked transaction must leave a row.
+	if _, err := j.commit(c); err != nil {
+		return err
+	}
+	// Nothing is dropped from the mark on.
+	if err := j.marker.advance(j.views.latest()); err != nil {
 		return err
 	}
 	return j.between(func(w *writer) error {

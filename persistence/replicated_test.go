@@ -116,6 +116,7 @@ var replicated = [...]struct {
 	{"SettlesAnUnknownOutcomeFromTheLog", settles},
 	{"RebuildsACopyFromASnapshotOnceTheLogIsTrimmed", rebuilds},
 	{"TrustsNoCopyThatTheMachineStoppedUnder", distrusts},
+	{"RebuildsACopyThatWasDamaged", repairs},
 	{"StoresFilesOfAnySize", storesFiles},
 }
 
@@ -178,6 +179,16 @@ func distrusts(s shard) {
 	check(s.T, errors.Join(second.Close(), os.WriteFile(filepath.Join(dir, "BOOT"), []byte("an earlier boot"), 0o600)))
 	if after := s.copyIn(dir, s.store).Position(); kept != 1 || after != 0 {
 		s.Errorf("a copy opened at %d after a close, and at %d after a power cut", kept, after)
+	}
+}
+
+func repairs(s shard) {
+	dir := filepath.Join(s.TempDir(), "copy")
+	first := s.copyIn(dir, s.store)
+	j := s.lead(first)
+	check(s.T, errors.Join(add(j, "n"), j.Close(), first.Close(), os.Truncate(filepath.Join(dir, "000001.sst"), 100)))
+	if n := count(s.lead(s.copyIn(dir, s.store)), "n"); n != 1 {
+		s.Errorf("the copy counts %d", n)
 	}
 }
 

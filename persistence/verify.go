@@ -11,7 +11,7 @@ const putBack = "put back a copy, or run `hostd restore` with a backup"
 var ErrDamaged = errors.New("a file of the journal is damaged")
 
 // Verify reads all that has left the write-ahead log, and returns [ErrDamaged] if
-// a checksum is wrong. Nothing else does: to a reader, a damaged block has no rows.
+// a checksum is wrong. Only a start checks as much: to a reader, a damaged block has no rows.
 func (j *Journal) Verify() error {
 	if j.term != nil {
 		return j.term.copy.verify()
@@ -29,12 +29,16 @@ func (c *Copy) verify() error {
 	return nil
 }
 
-func (s *store) verify() (err error) {
+func (s *store) verify() error {
 	s.reclaiming.Lock() // Badger cannot close meanwhile.
 	defer s.reclaiming.Unlock()
 	if s.db.IsClosed() {
 		return nil
 	}
+	return s.verifyLocked()
+}
+
+func (s *store) verifyLocked() (err error) {
 	defer func() {
 		// Badger panics in wording its error, on the block that it could not read.
 		if recover() != nil || err != nil {

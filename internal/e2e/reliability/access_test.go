@@ -221,7 +221,7 @@ func (f *furnished) addTenant() string {
 // written that it is all in the journal's log, which is not compressed.
 func (f *furnished) searchForSecrets(t *testing.T, places map[string][]byte) {
 	check(t, filepath.WalkDir(f.Data, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || entry.Name() == hostd.TokenFile || entry.Name() == "BALLAST" {
+		if err != nil || !entry.Type().IsRegular() || entry.Name() == hostd.TokenFile || entry.Name() == "BALLAST" || strings.HasPrefix(entry.Name(), ".MARK") {
 			return err
 		}
 		content, err := os.ReadFile(path)

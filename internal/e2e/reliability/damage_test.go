@@ -1,6 +1,8 @@
 package reliability
 
 import (
+	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,8 +19,19 @@ func TestADamagedFolderIsRefusedWithWhatToDoAndKeepsTheRest(t *testing.T) {
 	h := hosttest.Start(t, dummyPath(t))
 	installed, err := torture.Plugin{ID: "acme.a", Version: 1, Parts: []string{torture.Agent()}}.Install(t.Context(), h.Client)
 	check(t, err)
-	h.Must("POST", client.Models, object{"code": "kept", "title": "A model"}, nil)
 	h.Stop()
+	// The second run leaves its commits in a write-ahead log.
+	const log, mark = "journal/00001.mem", "journal/MARK"
+	stopped, err := os.ReadFile(filepath.Join(h.Data, mark))
+	check(t, err)
+	h.Start()
+	h.Must("POST", client.Models, object{"code": "kept", "title": "A model"}, nil)
+	hosttest.Await(t, "the mark to move", func() bool {
+		now, err := os.ReadFile(filepath.Join(h.Data, mark))
+		return err == nil && !bytes.Equal(now, stopped)
+	})
+	h.Kill()
+	check(t, os.Truncate(filepath.Join(h.Data, log), 1<<20)) // The rest is zeros.
 	check(t, os.Remove(filepath.Join(h.Data, "journal", "BALLAST")))
 	tables, _ := filepath.Glob(filepath.Join(h.Data, "journal", "*.sst"))
 	table := filepath.Join("journal", filepath.Base(tables[0]))
@@ -27,6 +40,9 @@ func TestADamagedFolderIsRefusedWithWhatToDoAndKeepsTheRest(t *testing.T) {
 		check(t, err)
 		content[40] ^= 1
 		return os.WriteFile(path, content, 0o600)
+	}
+	cut := func(size int64) func(string) error {
+		return func(path string) error { return os.Truncate(path, size) }
 	}
 	for _, c := range []struct {
 		file          string
@@ -39,6 +55,15 @@ func TestADamagedFolderIsRefusedWithWhatToDoAndKeepsTheRest(t *testing.T) {
 		{"journal/MANIFEST", os.Remove, "serve", "has lost its file MANIFEST"},
 		{table, os.Remove, "serve", "hostd restore"},
 		{table, flip, "doctor", "is damaged; check the disk"},
+		{table, flip, "serve", "is damaged; check the disk"},
+		{table, cut(100), "serve", "is damaged; check the disk"},
+		{"journal/MANIFEST", cut(0), "serve", "hostd restore"},
+		{"journal/MANIFEST", cut(16), "serve", "MANIFEST is damaged"},
+		{log, os.Remove, "serve", "has lost commits"},
+		{log, cut(0), "serve", "has lost commits"},
+		{log, cut(60), "serve", "has lost commits"},
+		{log, flip, "serve", "has lost commits"},
+		{mark, cut(0), "serve", "remove that file"},
 	} {
 		data := filepath.Join(t.TempDir(), "data")
 		check(t, os.CopyFS(data, os.DirFS(h.Data)))
@@ -56,4 +81,9 @@ func TestADamagedFolderIsRefusedWithWhatToDoAndKeepsTheRest(t *testing.T) {
 			}
 		}
 	}
+
+	// The way out that the refusal names.
+	check(t, errors.Join(os.Remove(filepath.Join(h.Data, log)), os.Remove(filepath.Join(h.Data, mark))))
+	h.Start()
+	h.Must("GET", installed.Path("/contribution-authorizations"), nil, nil)
 }

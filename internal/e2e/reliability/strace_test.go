@@ -202,7 +202,10 @@ func (p *powerCut) expectCommitted(c systemCall, since int) {
 		p.fault(c, "the log has not been synced since line %d", since+1)
 	}
 	// Badger writes its tables in the background, and keeps the log until its manifest lists them.
-	p.expectSynced(c, func(path string) bool { return filepath.Ext(path) != ".sst" && filepath.Base(path) != "MANIFEST" })
+	// The mark is written in the background too, and the one before it stays true.
+	p.expectSynced(c, func(path string) bool {
+		return filepath.Ext(path) != ".sst" && filepath.Base(path) != "MANIFEST" && !strings.Contains(filepath.Base(path), "MARK")
+	})
 }
 
 func (p *powerCut) expectSynced(c systemCall, matters func(path string) bool) {
