@@ -15,12 +15,15 @@ import (
 
 // expected is the reference model of one delivery.
 type expected struct {
+	queue    QueueID
 	status   Status
 	attempts int
 	// claim is the one that stands, and decided is what a commit will make of it.
 	claim   string
 	decided *expected
 }
+
+func (e *expected) over() bool { return e.status == Delivered || e.status == Discarded }
 
 // openCall is the model of a batch that has been sent.
 type openCall struct {
@@ -37,6 +40,7 @@ type subscriberModel struct {
 
 	// These are on disk. An event that has no row is in its queue's log.
 	queues   []QueueID // by sequence, from 1
+	keys     []string  // the same, and empty for an event with no ordering key
 	progress map[QueueID]*Progress
 	rows     map[persistence.Sequence]Delivery
 
@@ -53,12 +57,19 @@ type subscriberModel struct {
 
 func (m *subscriberModel) stored(seq persistence.Sequence) Delivery {
 	queue := m.queues[seq-1]
-	if row, has := m.rows[seq]; has {
+	if m.inLog(seq) {
+		return Delivery{Queue: queue, Status: Pending, Line: m.keys[seq-1]}
+	} else if row, has := m.rows[seq]; has {
 		return row
-	} else if m.progress[queue].Settled(seq) {
-		return Delivery{Queue: queue, Status: Delivered, Attempts: 1}
 	}
-	return Delivery{Queue: queue, Status: Pending}
+	return Delivery{Queue: queue, Status: Delivered, Attempts: 1}
+}
+
+// inLog reports whether a scan of the log finds an event. It looks for a row only where the progress says so.
+func (m *subscriberModel) inLog(seq persistence.Sequence) bool {
+	progress := m.progress[m.queues[seq-1]]
+	_, hasRow := m.rows[seq]
+	return seq > progress.Start() && !progress.Settled(seq) && (seq > progress.Detached || !hasRow)
 }
 
 func (m *subscriberModel) sequences() (all []persistence.Sequence) {
@@ -68,19 +79,46 @@ func (m *subscriberModel) sequences() (all []persistence.Sequence) {
 	return all
 }
 
-func (m *subscriberModel) publish(t *rapid.T) {
-	queue := QueueID{Epoch: rapid.Uint64Range(1, 2).Draw(t, "epoch"), Stamp: m.generation}
+// someQueue returns a queue of the current generation.
+func (m *subscriberModel) someQueue(t *rapid.T, ordered bool) QueueID {
+	queue := QueueID{Epoch: rapid.Uint64Range(1, 2).Draw(t, "epoch"), Stamp: m.generation, Ordered: ordered}
 	if m.progress[queue] == nil {
 		m.progress[queue] = &Progress{}
 	}
+	return queue
+}
+
+func (m *subscriberModel) publish(t *rapid.T) {
+	key := rapid.SampledFrom([]string{"", "a", "", "b"}).Draw(t, "key")
+	queue := m.someQueue(t, key != "")
 	for range rapid.IntRange(1, 4).Draw(t, "events") {
-		m.queues, m.want = append(m.queues, queue), append(m.want, &expected{status: Pending})
+		m.queues, m.keys, m.want = append(m.queues, queue), append(m.keys, key), append(m.want, &expected{queue: queue, status: Pending})
+	}
+}
+
+// sort moves the events that have ordering keys to rows, and makes the head of each line due.
+func (m *subscriberModel) sort() {
+	headed := map[string]bool{}
+	for _, seq := range m.sequences() {
+		d := m.stored(seq)
+		if d.Line == "" || d.Status.Finished() {
+			continue
+		}
+		if m.inLog(seq) {
+			m.progress[d.Queue].Settle(seq, nil)
+		}
+		if !headed[d.Line] && d.Status == Pending && d.Due == 0 {
+			d.Due = m.now.UnixMilli()
+		}
+		m.rows[seq], headed[d.Line] = d, true
 	}
 }
 
 func (m *subscriberModel) claim(t *rapid.T) {
+	m.sort()
 	for _, seq := range m.sequences() {
-		if d := m.stored(seq); !m.loaded[seq] && d.Status == Pending && d.Due <= m.now.UnixMilli() && m.progress[d.Queue].Runs(d.Queue, m.generation) {
+		d := m.stored(seq)
+		if due := m.inLog(seq) || d.Due != 0 && d.Due <= m.now.UnixMilli(); due && !m.loaded[seq] && m.progress[d.Queue].Runs(d.Queue, m.generation) {
 			m.loaded[seq] = true
 			m.window.Add(&item{Sequence: seq, Size: 1, Stored: d, Policy: Policy{MaxBatch: 3, Timeout: 10 * time.Second, RetryFor: 1000 * time.Hour}})
 		}
@@ -96,6 +134,11 @@ func (m *subscriberModel) claim(t *rapid.T) {
 			want := m.want[it.Sequence-1]
 			if want.status != Pending || want.claim != "" || want.decided != nil || slices.Contains(m.claims, b.Claims[i]) || it.Stored.Queue != b.Items[0].Stored.Queue {
 				t.Fatalf("event %d, which is %+v, was claimed as %s in %+v", it.Sequence, want, b.Claims[i], b)
+			}
+			for earlier, key := range m.keys[:it.Sequence-1] {
+				if key != "" && key == m.keys[it.Sequence-1] && !m.want[earlier].over() {
+					t.Fatalf("event %d was claimed ahead of event %d, which is %+v", it.Sequence, earlier+1, m.want[earlier])
+				}
 			}
 			want.claim, m.claims = b.Claims[i], append(m.claims, b.Claims[i])
 		}
@@ -116,7 +159,7 @@ func (m *subscriberModel) end(b *batch, outcomes ...string) (standing int) {
 		if want.claim = ""; outcomes == nil {
 			continue
 		}
-		want.decided = &expected{status: Pending, attempts: want.attempts + 1}
+		want.decided = &expected{queue: want.queue, status: Pending, attempts: want.attempts + 1}
 		switch {
 		case outcomes[i] == protocol.OutcomeAck:
 			want.decided.status = Delivered
@@ -164,7 +207,7 @@ func (m *subscriberModel) wait(d time.Duration) {
 func (m *subscriberModel) commit(*rapid.T) {
 	open := map[QueueID][]persistence.Sequence{}
 	for _, seq := range m.sequences() {
-		if queue := m.queues[seq-1]; !m.progress[queue].Settled(seq) {
+		if queue := m.queues[seq-1]; m.inLog(seq) {
 			open[queue] = append(open[queue], seq)
 		}
 	}
@@ -208,13 +251,52 @@ func (m *subscriberModel) revoke(t *rapid.T) {
 	m.forget()
 }
 
+// take does to an unfinished delivery what comes before an operator's change to its row.
+func (m *subscriberModel) take(seq persistence.Sequence) Delivery {
+	d := m.stored(seq)
+	if m.inLog(seq) {
+		m.progress[d.Queue].Detach(seq)
+	}
+	if d.Status != Paused {
+		m.window.Drop(d.Queue)
+		for i, want := range m.want {
+			if want.queue == d.Queue {
+				want.claim, want.decided = "", nil
+				delete(m.loaded, persistence.Sequence(i+1))
+			}
+		}
+	}
+	return d
+}
+
+// withUnfinished returns a step that acts on a delivery: in the log, waiting, claimed, answered or paused.
+func (m *subscriberModel) withUnfinished(act func(*rapid.T, persistence.Sequence)) func(*rapid.T) {
+	return func(t *rapid.T) {
+		m.sort()
+		if open := slices.DeleteFunc(m.sequences(), func(seq persistence.Sequence) bool { return m.want[seq-1].over() }); len(open) > 0 {
+			act(t, rapid.SampledFrom(open).Draw(t, "event"))
+		}
+	}
+}
+
+func (m *subscriberModel) redrive(t *rapid.T, seq persistence.Sequence) {
+	d := m.take(seq)
+	queue := m.someQueue(t, d.Queue.Ordered)
+	m.rows[seq], m.want[seq-1] = d.Requeued(queue, m.now), &expected{queue: queue, status: Pending}
+}
+
+func (m *subscriberModel) discard(_ *rapid.T, seq persistence.Sequence) {
+	m.rows[seq] = m.take(seq).Ended(Discarded)
+	m.want[seq-1].status = Discarded
+}
+
 func (m *subscriberModel) resume(*rapid.T) {
 	for progress := range maps.Values(m.progress) {
 		progress.Resumed = m.generation
 	}
 	for seq, row := range m.rows {
 		if row.Status == Paused {
-			m.rows[seq], m.want[seq-1] = row.Requeued(row.Queue, m.now), &expected{status: Pending}
+			m.rows[seq], m.want[seq-1] = row.Requeued(row.Queue, m.now), &expected{queue: row.Queue, status: Pending}
 		}
 	}
 }
@@ -238,9 +320,13 @@ func (m *subscriberModel) check(t *rapid.T) {
 	claimed := m.window.Claimed(0)
 	for _, seq := range m.sequences() {
 		got, want := m.stored(seq), m.want[seq-1]
-		if got.Status != want.status || got.Attempts != want.attempts || slices.Contains(claimed, seq) != (want.claim != "") ||
+		if got.Queue != want.queue || got.Status != want.status || got.Attempts != want.attempts || slices.Contains(claimed, seq) != (want.claim != "") ||
 			m.effect[seq] > 1 || (m.effect[seq] == 1) != (want.status == Delivered) {
 			t.Fatalf("event %d is %+v with %d effects, and %v are claimed; the model has %+v", seq, got, m.effect[seq], claimed, want)
+		}
+		// One that is left open holds the start of its queue's scans back for ever.
+		if progress := m.progress[m.queues[seq-1]]; slices.Contains(progress.Except, seq) && !m.inLog(seq) {
+			t.Fatalf("event %d has a row, and is still open in %+v", seq, progress)
 		}
 	}
 }
@@ -273,6 +359,7 @@ func TestDeliveriesFollowTheModelInAnyOrder(t *testing.T) {
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "publish": m.publish, "claim": m.claim, "commit": m.commit, "revoke": m.revoke, "resume": m.resume, "restart": m.start,
+			"redrive": m.withUnfinished(m.redrive), "discard": m.withUnfinished(m.discard),
 			"answer": withCall(func(t *rapid.T, call *openCall) { m.answer(t, call.batch, outcome) }),
 			"crash": withCall(func(_ *rapid.T, call *openCall) {
 				m.window.Abort(call.batch, "crashed", m.now)
@@ -299,7 +386,7 @@ func TestDeliveriesFollowTheModelInAnyOrder(t *testing.T) {
 		m.resume(t)
 		rounds(t, len(m.want)+1, rapid.Just(protocol.OutcomeAck))
 		m.check(t)
-		if i := slices.IndexFunc(m.want, func(e *expected) bool { return e.status != Delivered }); i >= 0 {
+		if i := slices.IndexFunc(m.want, func(e *expected) bool { return !e.over() }); i >= 0 {
 			t.Fatalf("event %d is left %+v", i+1, m.want[i])
 		}
 	})
