@@ -31,6 +31,11 @@ func (m mapping) useSmallPages() { m.advise(0, int(m.end-m.start), unix.MADV_RAN
 // dirty has the next sync write a part of the file, which begins at a page.
 func (m mapping) dirty(offset, size int) { m.advise(offset, size, unix.MADV_POPULATE_WRITE) }
 
+// unmap takes all pages out of the page tables, and leaves them in the file's cache. That
+// interrupts the other cores once, where a sync would do so to write-protect each page.
+// The log must be the one that Badger is writing: any other may have lost its addresses.
+func (m mapping) unmap() { m.advise(0, int(m.end-m.start), unix.MADV_DONTNEED) }
+
 func (m mapping) advise(offset, size int, advice uintptr) {
 	if start := m.start + uintptr(offset); m.start != 0 && start+uintptr(size) <= m.end {
 		_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, uintptr(size), advice)

@@ -7,4 +7,5 @@ type mapping struct{}
 
 func findMapping(string) mapping { return mapping{} }
 func (mapping) useSmallPages()   {}
+func (mapping) unmap()           {}
 func (mapping) dirty(int, int)   {}

@@ -171,6 +171,7 @@ func (c *Copy) apply(s *store, entry Changes) error {
 		return err
 	}
 	s.show(entry.last())
+	s.builders.wrote(len(entry))
 	c.advance(entry)
 	return s.logs.syncIfRotated()
 }

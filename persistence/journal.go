@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -75,7 +76,7 @@ func start(s *store, t *term, metrics prometheus.Registerer) *Journal {
 			Buckets: prometheus.ExponentialBuckets(1, 2, 11),
 		}),
 	}
-	go j.run(&writer{db: s.db, logs: s.logs, term: t, last: s.views.latest(), known: map[string]header{}})
+	go j.run(&writer{db: s.db, logs: s.logs, term: t, last: s.views.latest(), known: map[string]*knownRow{}})
 	return j
 }
 
@@ -161,6 +162,7 @@ func (j *Journal) run(w *writer) {
 	defer close(j.stopped)
 	var failure error
 	for range j.wake {
+		runtime.Gosched() // Those who are ready to run may be about to commit, and then share this sync.
 		j.mu.Lock()
 		waiting, last := j.waiting, j.refusal != nil
 		j.waiting = nil
@@ -201,6 +203,7 @@ func (j *Journal) write(w *writer, group []*request) error {
 	if j.show(w.last); w.dirty && j.term != nil {
 		j.term.copy.advance(w.entry)
 	}
+	j.builders.wrote(len(w.arena))
 	j.commitSeconds.Observe(time.Since(start).Seconds())
 	j.groupSize.Observe(float64(len(group)))
 	return nil

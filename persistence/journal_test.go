@@ -57,7 +57,7 @@ func TestExpectationsSeeEarlierCommitsOfTheirGroupAndSpareTheirNeighbours(t *tes
 	revoke.Replace(table, "fence", nil)
 	neighbour.Put(table, "other", nil)
 	group := []*request{{commit: &before}, {commit: &revoke}, {commit: &after}, {commit: &neighbour}}
-	w := &writer{db: db, logs: logs, known: map[string]header{}}
+	w := &writer{db: db, logs: logs, known: map[string]*knownRow{}}
 	if err := w.write(group, time.Now()); err != nil {
 		t.Fatal(err)
 	}
@@ -78,7 +78,7 @@ func TestSequencesRiseAcrossARestartWhateverTheClockSays(t *testing.T) {
 	var early Commit
 	early.Append(table, "log", nil)
 	future := &request{commit: &early}
-	w := &writer{db: db, logs: logs, last: Sequence(db.MaxVersion()), known: map[string]header{}}
+	w := &writer{db: db, logs: logs, last: Sequence(db.MaxVersion()), known: map[string]*knownRow{}}
 	if err := errors.Join(w.write([]*request{future}, time.Now().Add(time.Hour)), db.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -126,7 +126,7 @@ func TestEachNewLogIsNoticedBeforeItsFirstCommitReturns(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close()
-	w, first := &writer{db: db, logs: logs, known: map[string]header{}}, logs.number
+	w, first := &writer{db: db, logs: logs, known: map[string]*knownRow{}}, logs.number
 	var c Commit
 	c.Append(table, "log", make([]byte, maxValueBytes))
 	for range memtableBytes/maxValueBytes + 2 {

@@ -12,10 +12,11 @@ import (
 // store is one open Badger database. One writer at a time changes it: a
 // [Journal], or the [Copy] that follows another node's.
 type store struct {
-	db    *badger.DB
-	logs  *logWatch
-	views views
-	space space
+	db       *badger.DB
+	logs     *logWatch
+	builders builders
+	views    views
+	space    space
 
 	marker      *marker
 	stopMarking func()
@@ -36,7 +37,7 @@ func openStore(dir string, synced bool, log *slog.Logger) (*store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{db: db, logs: logs, marker: marker, space: space{dir: dir, log: log}, reclaimed: time.Now(), views: views{readers: map[Sequence]int{}}}
+	s := &store{db: db, logs: logs, builders: findBuilders(db), marker: marker, space: space{dir: dir, log: log}, reclaimed: time.Now(), views: views{readers: map[Sequence]int{}}}
 	s.show(Sequence(db.MaxVersion()))
 	every := markCopyEvery
 	if synced {

@@ -51,11 +51,17 @@ func watchLogs(dir string, synced bool) (*logWatch, error) {
 	return watch, watch.reach(newest)
 }
 
+// unmapAbove is the size from which a transaction's pages are worth a system call: see [mapping.unmap].
+const unmapAbove = 12 << 10
+
 // sync puts the latest transaction, of about size bytes, on disk. Badger starts a
 // log only before a transaction, so all of it is in the newest.
 func (l *logWatch) sync(size int) error {
 	if err := l.syncIfRotated(); err != nil || !l.synced {
 		return err
+	}
+	if size > unmapAbove {
+		l.mapping.unmap()
 	}
 	l.allocateAhead(size)
 	return syncData(l.file)

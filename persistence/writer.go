@@ -75,6 +75,13 @@ func (h header) weigh(key string) int64 {
 	return h.weight + int64(len(key))
 }
 
+// knownRow is a header that the writer remembers.
+type knownRow struct {
+	header
+	// owed is the key of a counter whose value the transaction has yet to be given.
+	owed []byte
+}
+
 // writer turns groups of commits into Badger transactions.
 type writer struct {
 	db   *badger.DB
@@ -84,7 +91,9 @@ type writer struct {
 	// known holds the headers of recently used rows. Nothing else writes, so
 	// they stay true, and the fences and counters that every commit touches are
 	// not looked up again.
-	known map[string]header
+	known map[string]*knownRow
+	// counters are those that the group has changed. Each is stored once, at its end.
+	counters []*knownRow
 
 	// arena holds the transaction's keys and values, which Badger has copied by
 	// the time it is committed.
@@ -116,6 +125,7 @@ func (w *writer) write(group []*request, now time.Time) error {
 			next = w.apply(r.commit, next)
 		}
 	}
+	w.storeCounters()
 	if w.err != nil || !w.dirty {
 		return w.err
 	}
@@ -147,7 +157,7 @@ func (w *writer) replicate() error {
 func (w *writer) check(c *Commit) error {
 	for _, e := range c.Expectations {
 		w.scratch = appendKey(w.scratch[:0], e.Table, c.Partition, e.Key)
-		if found := w.header(w.scratch).version; found != e.Version {
+		if found := w.remember(w.scratch).version; found != e.Version {
 			return &ConflictError{Expectation: e, Found: found}
 		}
 	}
@@ -175,15 +185,14 @@ func (w *writer) apply(c *Commit, first Sequence) (next Sequence) {
 		case OpPut, OpFill:
 			w.set(key, header{version: 1}, write.Value)
 		case OpReplace:
-			h, _ := w.lookUp(key)
+			h := w.lookUp(key)
 			if metered {
 				grown += Weight(write.Key, write.Value) - h.weigh(write.Key)
 			}
 			w.set(key, header{version: h.version + 1}, write.Value)
 		case OpDelete:
 			if metered {
-				h, _ := w.lookUp(key)
-				grown -= h.weigh(write.Key)
+				grown -= w.lookUp(key).weigh(write.Key)
 			}
 			w.set(key, header{}, nil)
 		case OpRefer:
@@ -198,43 +207,56 @@ func (w *writer) apply(c *Commit, first Sequence) (next Sequence) {
 	return max(next, first+1)
 }
 
+// add changes a counter. The key must last as long as the transaction.
 func (w *writer) add(key []byte, delta int64, at Sequence) {
-	h := w.header(key)
-	if h.version == 0 {
-		h.version = uint64(at)
+	row := w.remember(key)
+	if row.version == 0 {
+		row.version = uint64(at)
 	}
-	if h.count += delta; h.count == 0 {
-		h = header{}
+	if row.count += delta; row.count == 0 {
+		row.header = header{}
 	}
-	w.scratch = binary.AppendVarint(w.scratch[:0], h.count)
-	w.set(key, h, w.scratch)
+	if row.owed == nil {
+		row.owed, w.counters = key, append(w.counters, row)
+	}
 }
 
-// header is lookUp for a row that is likely to be wanted again.
-func (w *writer) header(key []byte) header {
-	h, known := w.lookUp(key)
-	if !known {
-		w.known[string(key)] = h
+func (w *writer) storeCounters() {
+	for _, row := range w.counters {
+		if row.owed != nil {
+			w.scratch = binary.AppendVarint(w.scratch[:0], row.count)
+			w.set(row.owed, row.header, w.scratch)
+		}
 	}
-	return h
+	w.counters = w.counters[:0]
 }
 
-func (w *writer) lookUp(key []byte) (h header, known bool) {
-	if h, known = w.known[string(key)]; !known {
-		stored, err := get(w.txn, key)
-		w.fail(err)
-		row := parseRow("", stored)
-		h.version, h.weight = row.Version, Weight("", row.Value)
-		h.count, _ = row.Tally()
+// remember is lookUp for a row that is likely to be wanted again.
+func (w *writer) remember(key []byte) *knownRow {
+	row := w.known[string(key)]
+	if row == nil {
+		row = &knownRow{header: w.lookUp(key)}
+		w.known[string(key)] = row
 	}
-	return h, known
+	return row
+}
+
+func (w *writer) lookUp(key []byte) header {
+	if row := w.known[string(key)]; row != nil {
+		return row.header
+	}
+	stored, err := get(w.txn, key)
+	w.fail(err)
+	row := parseRow("", stored)
+	count, _ := row.Tally()
+	return header{version: row.Version, count: count, weight: Weight("", row.Value)}
 }
 
 func (w *writer) set(key []byte, h header, value []byte) {
 	w.dirty, h.weight = true, Weight("", value)
 	w.sets++
-	if old, known := w.known[string(key)]; known && old != h {
-		w.known[string(key)] = h
+	if row := w.known[string(key)]; row != nil {
+		*row = knownRow{header: h}
 	}
 	start := len(w.arena)
 	if h.version != 0 {
