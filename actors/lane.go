@@ -11,6 +11,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
+// keptShares is how many shares a lane remembers while nobody uses them, so that a lone caller need not make its own anew.
+const keptShares = 64
+
 // Lane bounds how much of one sort of work runs at once, across all actors.
 type Lane struct {
 	name string
@@ -28,6 +31,8 @@ type Lane struct {
 type Share struct {
 	Workspace uuid.UUID
 	Name      string
+	// Class tells apart the shares of one owner.
+	Class string
 	Limit     int
 }
 
@@ -155,7 +160,7 @@ func (l *Lane) leave(gates []*shareGate, entered int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, g := range gates {
-		if g.users--; g.users == 0 {
+		if g.users--; g.users == 0 && len(l.shares) > keptShares {
 			delete(l.shares, g.share)
 		}
 	}

@@ -80,6 +80,8 @@ type Write struct {
 	Key   string
 	Value []byte
 	Delta int64
+	// decoded is Value as its readers want it: see [Commit.FillDecoded].
+	decoded any
 }
 
 // Op says what a [Write] does. Each is described at the method of [Commit] that adds it.
@@ -128,6 +130,12 @@ func (c *Commit) Reserve() { c.write(OpReserve, "", "", nil) }
 // reserved sequence. So one row can hold several entries that each have their own.
 func (c *Commit) Fill(table Table, prefix string, value []byte) {
 	c.write(OpFill, table, prefix, value)
+}
+
+// FillDecoded is [Commit.Fill] for a log that is read as it is written, all of whose rows must be
+// stored this way. While a row is among the newest, [Reader.Log] gives it with decoded, which nobody may change.
+func (c *Commit) FillDecoded(table Table, prefix string, value []byte, decoded any) {
+	c.Writes = append(c.Writes, Write{Op: OpFill, Table: table, Key: prefix, Value: value, decoded: decoded})
 }
 
 // Refer stores a row whose version is the sequence of the commit's latest

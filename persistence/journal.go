@@ -21,7 +21,8 @@ var errClosed = fault.ShuttingDown.New("hostd is shutting down")
 type Journal struct {
 	*store
 	// term is nil unless the journal is one shard's, in a cluster.
-	term *term
+	term  *term
+	tails tails
 
 	mu      sync.Mutex
 	waiting []*request
@@ -62,6 +63,7 @@ func start(s *store, t *term, metrics prometheus.Registerer) *Journal {
 	j := &Journal{
 		store:   s,
 		term:    t,
+		tails:   tails{logs: map[string]*tail{}},
 		wake:    make(chan struct{}, 1),
 		stopped: make(chan struct{}),
 		broken:  make(chan error, 1),
@@ -76,7 +78,7 @@ func start(s *store, t *term, metrics prometheus.Registerer) *Journal {
 			Buckets: prometheus.ExponentialBuckets(1, 2, 11),
 		}),
 	}
-	go j.run(&writer{db: s.db, logs: s.logs, term: t, last: s.views.latest(), known: map[string]*knownRow{}})
+	go j.run(&writer{db: s.db, logs: s.logs, term: t, tails: &j.tails, last: s.views.latest(), known: map[string]*knownRow{}})
 	return j
 }
 
@@ -200,6 +202,7 @@ func (j *Journal) write(w *writer, group []*request) error {
 	if err := w.write(group, start); err != nil {
 		return j.fail(err)
 	}
+	j.tails.add(w.appended)
 	if j.show(w.last); w.dirty && j.term != nil {
 		j.term.copy.advance(w.entry)
 	}

@@ -22,15 +22,20 @@ var lastKey = strings.Repeat("\xff", 32)
 type Reader struct {
 	txn       *badger.Txn
 	partition uuid.UUID
+	tails     *tails // nil for a reader that goes by Badger alone
 	err       error
 }
 
 // Read calls read with a view of everything in partition that has been synced.
 func (j *Journal) Read(partition uuid.UUID, read func(*Reader) error) error {
-	if j.term != nil {
-		return j.term.read(partition, read)
+	withTails := func(r *Reader) error {
+		r.tails = &j.tails
+		return read(r)
 	}
-	return j.read(partition, read)
+	if j.term != nil {
+		return j.term.read(partition, withTails)
+	}
+	return j.read(partition, withTails)
 }
 
 func (s *store) read(partition uuid.UUID, read func(*Reader) error) error {
@@ -117,6 +122,12 @@ func (r *Reader) ScanBack(table Table, prefix, from string) iter.Seq[Row] {
 // later than after. A row's value is valid only until the next row.
 func (r *Reader) Log(table Table, prefix string, after Sequence) iter.Seq2[Sequence, Row] {
 	return func(yield func(Sequence, Row) bool) {
+		after, log := after, storedKey(table, r.partition, prefix)
+		for row, known := r.tails.next(log, after); known; row, known = r.tails.next(log, after) {
+			if after = row.sequence; after == 0 || after > r.Position() || !yield(after, Row{prefix + after.Key(), 1, row.value, row.decoded}) {
+				return
+			}
+		}
 		for row := range r.rows(table, prefix, (after + 1).Key(), after) {
 			if !yield(Sequence(ParseNumber(row.Key[len(prefix):])), row) {
 				return

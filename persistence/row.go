@@ -13,6 +13,8 @@ type Row struct {
 	Key     string
 	Version uint64
 	Value   []byte
+	// Decoded, if set, is what was given to [Commit.FillDecoded].
+	Decoded any
 }
 
 // Exists reports whether the row is stored.

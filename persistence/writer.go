@@ -94,6 +94,8 @@ type writer struct {
 	known map[string]*knownRow
 	// counters are those that the group has changed. Each is stored once, at its end.
 	counters []*knownRow
+	tails    *tails
+	appended []appended
 
 	// arena holds the transaction's keys and values, which Badger has copied by
 	// the time it is committed.
@@ -111,7 +113,8 @@ type writer struct {
 func (w *writer) write(group []*request, now time.Time) error {
 	w.txn, w.dirty, w.arena = w.db.NewTransactionAt(uint64(w.last), true), false, w.arena[:0]
 	defer w.txn.Discard()
-	w.entry, w.sets = w.entry.reset(), 0
+	clear(w.appended)
+	w.entry, w.sets, w.appended = w.entry.reset(), 0, w.appended[:0]
 	if len(w.known) > maxKnown {
 		clear(w.known)
 	}
@@ -177,6 +180,9 @@ func (w *writer) apply(c *Commit, first Sequence) (next Sequence) {
 		start := len(w.arena)
 		w.arena = appendKey(w.arena, write.Table, c.Partition, write.Key)
 		latest := uint64(max(first, next-1))
+		if write.decoded != nil {
+			w.appended = append(w.appended, appended{tailRow{Sequence(latest), write.Value, write.decoded}, w.arena[start:], first - 1})
+		}
 		if write.Op == OpFill {
 			w.arena = binary.BigEndian.AppendUint64(w.arena, latest)
 		}
@@ -194,6 +200,7 @@ func (w *writer) apply(c *Commit, first Sequence) (next Sequence) {
 			if metered {
 				grown -= w.lookUp(key).weigh(write.Key)
 			}
+			w.tails.forget(key)
 			w.set(key, header{}, nil)
 		case OpRefer:
 			w.set(key, header{version: latest}, write.Value)

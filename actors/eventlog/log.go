@@ -12,10 +12,13 @@ import (
 // events holds runs, by topic and the sequence of the run's last event.
 const events persistence.Table = "e"
 
-// A run ends at this many events or bytes, which keeps it cheap to read one of them.
+// A run ends at this many events or bytes, which keeps it cheap to read one of them. It also
+// fits in one of Badger's blocks, and a row that does not is copied twice more into each table.
 const (
 	runEvents = 32
-	runBytes  = 32 << 10
+	runBytes  = 3800
+	// eventOverhead is about what an event takes in a run besides its payload.
+	eventOverhead = 48
 )
 
 // run is one row of a topic: events with consecutive sequences and the same
@@ -33,7 +36,12 @@ type run struct {
 // readRun returns the events of a row.
 func readRun(r *persistence.Reader, topic Topic, row persistence.Row) []Event {
 	var stored run
-	r.Decode(row, &stored)
+	if shared, ok := row.Decoded.(*run); ok {
+		stored = *shared
+		stored.Events = slices.Clone(shared.Events)
+	} else {
+		r.Decode(row, &stored)
+	}
 	return stored.unfold(topic, row)
 }
 

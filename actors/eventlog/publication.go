@@ -71,7 +71,7 @@ func (p *Publication) Add(event Event, routes []Route, parent persistence.Sequen
 	if parent != 0 {
 		p.derived = append(p.derived, derivation{Parent: parent, Topic: event.ID.Topic, Distance: -len(p.events)})
 	}
-	p.events, p.bytes = append(p.events, event), p.bytes+len(event.Payload)
+	p.events, p.bytes = append(p.events, event), p.bytes+len(event.Payload)+eventOverhead
 	p.commit.Reserve()
 }
 
@@ -88,13 +88,29 @@ func (p *Publication) endRun() {
 		return
 	}
 	first := &open[0]
-	row := persistence.Encode(&run{first.Contract, first.Queues, first.OrderingKey, open, p.Publisher})
-	p.commit.Fill(events, first.ID.Topic.key(), row)
+	stored := &run{first.Contract, first.Queues, first.OrderingKey, detach(open, p.bytes), p.Publisher}
+	row := persistence.Encode(stored)
+	p.commit.FillDecoded(events, first.ID.Topic.key(), row, stored)
 	p.weight += persistence.Weight("", row)
 	for i, route := range p.routes {
 		p.queued[Route{route.Subscriber, first.Queues[i]}] += int64(len(open))
 	}
 	p.open, p.bytes = len(p.events), 0
+}
+
+// detach copies events of about size bytes, so that the journal keeps none of their publisher's buffers.
+func detach(events []Event, size int) []Event {
+	events, buffer := slices.Clone(events), make([]byte, 0, size)
+	keep := func(field []byte) []byte {
+		start := len(buffer)
+		buffer = append(buffer, field...)
+		return slices.Clip(buffer[start:])
+	}
+	for i := range events {
+		e := &events[i]
+		e.Payload, e.Causation, e.Correlation = keep(e.Payload), keep(e.Causation), keep(e.Correlation)
+	}
+	return events
 }
 
 // Close adds the last run, the counts of unfinished work, and the links from

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hostd/hostd/actors/graph"
@@ -147,9 +148,17 @@ func (t *target[E]) cut() []*Item[E] {
 func (w *Window[E]) claim(t *target[E], items []*Item[E], quarantined bool, now time.Time) *Batch[E] {
 	batch := &Batch[E]{Items: items, Quarantined: quarantined, lease: now.Add(items[0].Policy.Timeout + leaseMargin)}
 	batch.Claims = make([]string, len(items))
+	var (
+		text   strings.Builder // holds them all
+		digits [16]byte
+	)
+	text.Grow(len(items) * (len(w.nonce) + 8))
 	for i, item := range items {
 		w.claims++
-		item.claim = w.nonce + "-" + strconv.FormatUint(w.claims, 36)
+		start := text.Len()
+		text.WriteString(w.nonce)
+		text.Write(strconv.AppendUint(append(digits[:0], '-'), w.claims, 36))
+		item.claim = text.String()[start:]
 		batch.Claims[i] = item.claim
 	}
 	for _, other := range t.batches {
@@ -195,7 +204,8 @@ func (w *Window[E]) Answer(batch *Batch[E], results []protocol.Result, capacity 
 			continue
 		}
 		item := live[at]
-		live = slices.Delete(live, at, at+1)
+		copy(live[1:], live[:at]) // Results mostly come in order, and then nothing moves.
+		live = live[1:]
 		w.resolve(t, item, item.answered(result, now))
 	}
 	t.capacity, t.limit = max(capacity, 1), min(t.limit+1, batch.Items[0].Policy.MaxBatch)

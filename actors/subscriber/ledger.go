@@ -156,7 +156,8 @@ func (l *ledger) release(items []*item) {
 		}
 		c.logBytes -= it.Size
 		if i, found := slices.BinarySearch(c.open, it.Sequence); found {
-			c.open = slices.Delete(c.open, i, i+1)
+			copy(c.open[1:], c.open[:i]) // They mostly leave in order, and then nothing moves.
+			c.open = c.open[1:]
 		}
 	}
 }

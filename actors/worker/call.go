@@ -113,7 +113,7 @@ func (p *Pool) Deliver(ctx context.Context, call Call, params *protocol.DeliverP
 	}
 	defer permit.Release()
 
-	var reply protocol.DeliverResult
+	reply := protocol.DeliverResult{Results: make([]protocol.Result, 0, len(params.Deliveries))}
 	starting, cancel := context.WithTimeoutCause(ctx, p.startTimeout, errNoStart)
 	defer cancel()
 	err = p.with(starting, call.Key, func(process *process) (verdict, error) {
@@ -140,7 +140,7 @@ func (p *Pool) Deliver(ctx context.Context, call Call, params *protocol.DeliverP
 
 // review checks the outcomes of a batch and masks secrets in its errors.
 func (p *process) review(results []protocol.Result) error {
-	if results == nil {
+	if len(results) == 0 {
 		return p.misspoke(`answered deliver without "results"`)
 	}
 	for i, result := range results {
@@ -156,7 +156,7 @@ func (p *process) review(results []protocol.Result) error {
 
 func (p *Pool) admit(ctx context.Context, call Call, patience time.Duration) (actors.Permit, error) {
 	key := call.Key
-	scope := actors.Share{Workspace: key.Workspace, Name: key.Installation + "/" + call.Class, Limit: p.config.Limits.CallsPerScope}
+	scope := actors.Share{Workspace: key.Workspace, Name: key.Installation, Class: call.Class, Limit: p.config.Limits.CallsPerScope}
 	return p.calls.AcquireWithin(ctx, patience, scope, p.calls.Most(key.Workspace, ""), p.calls.Most(uuid.Nil, key.PluginID))
 }
 

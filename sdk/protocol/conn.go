@@ -265,6 +265,9 @@ func (c *Conn) send(ctx context.Context, alone bool, value any, head func([]byte
 // Flush waits until every frame sent so far is in the pipe, or the peer has gone.
 func (c *Conn) Flush(ctx context.Context) error { return c.writer.drain(ctx) }
 
+// Drained reports whether the next frame will take a system call. Only the function given to [Conn.Serve] may ask.
+func (c *Conn) Drained() bool { return c.reader.in.Buffered() == 0 }
+
 // Replies counts the replies read so far, late ones too. While it rises, the
 // peer is alive.
 func (c *Conn) Replies() uint64 { return c.replies.Load() }

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -20,11 +21,11 @@ func Serve(in io.Reader, out *os.File, setup Setup) error {
 	if err != nil {
 		return err
 	}
-	s := &server{conn: conn, setup: setup, jobs: make(chan func()), running: map[string]context.CancelFunc{}}
+	s := &server{conn: conn, setup: setup, jobs: make(chan func()), running: map[string]*callContext{}}
 	err = conn.Serve(s.handle)
 	s.mu.Lock()
-	for _, cancel := range s.running {
-		cancel()
+	for _, ctx := range s.running {
+		ctx.cancel()
 	}
 	s.mu.Unlock()
 	close(s.jobs)
@@ -44,7 +45,7 @@ type server struct {
 	started int
 
 	mu      sync.Mutex
-	running map[string]context.CancelFunc // by request id
+	running map[string]*callContext // by request id
 }
 
 func (s *server) handle(request protocol.Request) {
@@ -81,7 +82,7 @@ func (s *server) accept(request protocol.Request) error {
 			return plugin.hook(ctx, s.conn, &params)
 		})
 	case protocol.MethodDeliver:
-		var params protocol.DeliverParams
+		params := protocol.DeliverParams{Deliveries: make([]protocol.Delivery, 0, bytes.Count(request.Params, []byte(`{"claim":`)))}
 		if err := request.Decode(&params); err != nil {
 			return err
 		}
@@ -123,9 +124,9 @@ func (s *server) initialize(request protocol.Request) error {
 // start answers a request on another goroutine. Goroutines are reused, since a
 // new one would grow its stack again for every call.
 func (s *server) start(id []byte, deadlineUnixMS int64, answer func(context.Context) (any, error)) {
-	ctx, cancel := context.WithDeadline(context.Background(), time.UnixMilli(deadlineUnixMS))
+	ctx := &callContext{deadline: time.UnixMilli(deadlineUnixMS)}
 	s.mu.Lock()
-	s.running[string(id)] = cancel
+	s.running[string(id)] = ctx
 	s.mu.Unlock()
 	job := func() {
 		result, err := answer(ctx)
@@ -143,7 +144,7 @@ func (s *server) start(id []byte, deadlineUnixMS int64, answer func(context.Cont
 		})
 	}
 	// On one core no handler runs until reading stops, and the host would sit idle meanwhile.
-	if s.started++; s.started%stride == 0 {
+	if s.started++; s.started%stride == 0 || s.conn.Drained() {
 		runtime.Gosched()
 	}
 }
@@ -152,8 +153,8 @@ func (s *server) start(id []byte, deadlineUnixMS int64, answer func(context.Cont
 func (s *server) release(id []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cancel, ok := s.running[string(id)]; ok {
-		cancel()
+	if ctx, ok := s.running[string(id)]; ok {
+		ctx.cancel()
 		delete(s.running, string(id))
 	}
 }
