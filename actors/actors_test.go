@@ -227,8 +227,11 @@ func TestOneOwnerCannotTakeAWholeLane(t *testing.T) {
 			time.AfterFunc(time.Minute, permit.Release)
 		}
 		err := lane.Drain(t.Context())
-		synctest.Wait() // The last release goes on after it has woken Drain.
-		if err != nil || len(lane.shares) != 0 {
+		for range 2 * keptShares {
+			permit, _ := lane.Try(lane.Most(uuid.New(), ""))
+			permit.Release()
+		}
+		if err != nil || len(lane.shares) > keptShares {
 			t.Errorf("drain: %v, with %d shares remembered", err, len(lane.shares))
 		}
 	})

@@ -10,10 +10,12 @@ import (
 )
 
 const (
-	// keptRate is the share of its rate that a healthy plugin must keep beside a bad one.
-	keptRate = 0.8
+	// keptPercent is the share of its rate that a healthy plugin must keep beside a bad one.
+	keptPercent = 80
 	// The rate beside a bad plugin is held against the mean of the rates alone before and after it.
-	timeBeside, timeAlone = 4 * time.Second, 1500 * time.Millisecond
+	timeBeside, timeAlone = 3 * time.Second, 1500 * time.Millisecond
+	// turns is how often that is done for each fault, since a shared machine's speed can change by a third between two.
+	turns = 5
 )
 
 func badWorkers(ctx context.Context, t trial) (err error) {
@@ -36,27 +38,30 @@ func badWorkers(ctx context.Context, t trial) (err error) {
 			return err
 		}
 	}
-	var misses []error
+	kept := map[string][]float64{}
+	for range turns {
+		for _, flaw := range faults.Faults {
+			if err := neighbours.Beside(ctx, flaw, func() (err error) {
+				beside, err = neighbours.Rate(ctx, timeBeside)
+				return err
+			}); err != nil {
+				return fmt.Errorf("%s: %w", flaw, err)
+			}
+			after, err := neighbours.Rate(ctx, timeAlone)
+			if err != nil {
+				return err
+			}
+			kept[flaw], before = append(kept[flaw], 100*beside/((before+after)/2)), after
+		}
+	}
+	card := &scorecard{subject: "workers"}
 	for _, flaw := range faults.Faults {
-		if err := neighbours.Beside(ctx, flaw, func() (err error) {
-			beside, err = neighbours.Rate(ctx, timeBeside)
-			return err
-		}); err != nil {
-			return fmt.Errorf("%s: %w", flaw, err)
-		}
-		after, err := neighbours.Rate(ctx, timeAlone)
-		if err != nil {
-			return err
-		}
-		alone := (before + after) / 2
-		fmt.Printf("workers: beside %-14s %3.0f%% of its rate (target %.0f%%): %.0f of %.0f Creates/s\n", flaw, 100*beside/alone, 100*keptRate, beside, alone)
-		if before = after; beside < keptRate*alone {
-			misses = append(misses, fmt.Errorf("the healthy plugin lost too much beside %s", flaw))
-		}
+		share := median(kept[flaw])
+		card.note(share >= keptPercent, "beside %-14s %3.0f%% of its rate (target %d%%), the median of %.0f", flaw, share, keptPercent, kept[flaw])
 	}
 	if err := neighbours.CheckLeaks(ctx); err != nil {
 		return err
 	}
 	fmt.Println("workers: no process or descriptor leaked")
-	return errors.Join(misses...)
+	return errors.Join(card.misses...)
 }

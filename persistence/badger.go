@@ -37,6 +37,8 @@ func badgerOptions(dir string, log *slog.Logger) badger.Options {
 		// up to 40 times that. Tables double with each level, so a wide base keeps them small.
 		WithBaseTableSize(512 << 10).
 		WithBaseLevelSize(40 << 20).
+		// Each new record is first looked for in every level, and a false hit unpacks a block.
+		WithBloomFalsePositive(0.001).
 		WithBlockCacheSize(32 << 20).
 		WithChecksumVerificationMode(options.OnBlockRead).
 		WithValueThreshold(valueThreshold).

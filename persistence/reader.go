@@ -106,6 +106,28 @@ func (r *Reader) Scan(table Table, prefix, from string) iter.Seq[Row] {
 	return r.rows(table, prefix, from, 0)
 }
 
+// ScanBusy is [Reader.Scan] for a few rows that are rewritten all the time, such as
+// counters. It leaps over their old versions, where a scan would step through them.
+func (r *Reader) ScanBusy(table Table, prefix string) iter.Seq[Row] {
+	return func(yield func(Row) bool) {
+		start := storedKey(table, r.partition, prefix)
+		it := r.txn.NewIterator(badger.IteratorOptions{Prefix: start, AllVersions: true})
+		defer it.Close()
+		for it.Seek(start); it.Valid(); {
+			key := it.Item().KeyCopy(nil)
+			if !it.Item().IsDeletedOrExpired() {
+				stored, err := it.Item().ValueCopy(nil)
+				if r.fail(err); err != nil || !yield(parseRow(string(key[keyOffset(table):]), stored)) {
+					return
+				}
+			}
+			if it.Next(); it.Valid() && bytes.Equal(it.Item().Key(), key) {
+				it.Seek(append(key, 0))
+			}
+		}
+	}
+}
+
 // ScanBack is [Reader.Scan] from the last row to the first. It leaves out the
 // rows after prefix+from, unless from is empty.
 func (r *Reader) ScanBack(table Table, prefix, from string) iter.Seq[Row] {

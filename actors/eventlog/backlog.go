@@ -50,7 +50,7 @@ func Backlogs(r *persistence.Reader, slot graph.Slot) []Backlog {
 func WorkspaceBacklogs(r *persistence.Reader) []Backlog { return scanBacklogs(r, "") }
 
 func scanBacklogs(r *persistence.Reader, prefix string) (found []Backlog) {
-	for row := range r.Scan(backlogs, prefix, "") {
+	for row := range r.ScanBusy(backlogs, prefix) {
 		found = append(found, parseBacklog(row))
 	}
 	return found
@@ -58,7 +58,7 @@ func scanBacklogs(r *persistence.Reader, prefix string) (found []Backlog) {
 
 // Unfinished counts a slot's unfinished deliveries in one epoch.
 func Unfinished(r *persistence.Reader, slot graph.Slot, epoch uint64) (count int64) {
-	for row := range r.Scan(backlogs, persistence.Number(uint64(slot))+persistence.Number(epoch), "") {
+	for row := range r.ScanBusy(backlogs, persistence.Number(uint64(slot))+persistence.Number(epoch)) {
 		count += parseBacklog(row).Count
 	}
 	return count
