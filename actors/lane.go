@@ -33,7 +33,7 @@ type Share struct {
 	Name      string
 	// Class tells apart the shares of one owner.
 	Class string
-	Limit     int
+	Limit int
 }
 
 type shareGate struct {
@@ -71,22 +71,26 @@ type Permit struct {
 // comes first, or after ten seconds. All callers of a lane must list their
 // shares in the same order, narrowest first.
 func (l *Lane) Acquire(ctx context.Context, shares ...Share) (Permit, error) {
-	permit, err := l.enter(shares, func(g *gate) error { return g.enter(ctx, 1) })
+	return l.AcquireWithin(ctx, maxWait, shares...)
+}
+
+// AcquireWithin is [Lane.Acquire] with a shorter limit on the wait.
+func (l *Lane) AcquireWithin(ctx context.Context, patience time.Duration, shares ...Share) (Permit, error) {
+	var began time.Time
+	permit, err := l.enter(shares, func(g *gate) error {
+		if g.tryEnter(1) {
+			return nil
+		}
+		if began.IsZero() {
+			began = time.Now()
+		}
+		return g.await(ctx, 1, min(patience, maxWait)-time.Since(began))
+	})
 	if errors.Is(err, errFull) {
 		l.rejected.Inc()
 		return permit, overloaded("the %s lane is full; try again shortly", l.name)
 	}
 	return permit, err
-}
-
-// AcquireWithin is [Lane.Acquire] with a limit on the wait. It sets a timer only if it must wait.
-func (l *Lane) AcquireWithin(ctx context.Context, patience time.Duration, shares ...Share) (Permit, error) {
-	if permit, err := l.enter(shares, passAtOnce); err == nil {
-		return permit, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return l.Acquire(ctx, shares...)
 }
 
 func passAtOnce(g *gate) error {

@@ -14,7 +14,13 @@ const recordsPerPage = 256
 
 // Data returns what serves a contribution's reads of its own collections. Each
 // read is checked against the grants as they are at that moment.
-func (w *Workspaces) Data(standing *Standing) worker.DataReader { return dataReader{w, standing} }
+// It is nil for one that does not declare that it reads.
+func (w *Workspaces) Data(standing *Standing) worker.DataReader {
+	if !standing.Binding.Declares(manifest.PermissionRead) {
+		return nil
+	}
+	return dataReader{w, standing}
+}
 
 type dataReader struct {
 	workspaces *Workspaces

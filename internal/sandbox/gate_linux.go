@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -42,6 +43,8 @@ type gate struct {
 	scratch  string // a real path
 	limit    int
 	tasks    int // as last counted, plus those allowed since
+	// nextCount is the earliest time for the next count.
+	nextCount time.Time
 }
 
 // serve answers until the worker's last process is gone.
@@ -83,10 +86,17 @@ func (g *gate) judge(q question) (errno unix.Errno, proceed bool) {
 	return 0, false
 }
 
+// countRest is how many times its own length a count is followed by a rest, so
+// that a worker that keeps forking at its limit slows itself and not hostd.
+const countRest = 100
+
 // admitTask hears of every start but of no exit, so it counts afresh at the limit.
 func (g *gate) admitTask() unix.Errno {
 	if g.tasks >= g.limit {
+		time.Sleep(time.Until(g.nextCount))
+		began := time.Now()
 		g.tasks = measure(g.group).tasks
+		g.nextCount = time.Now().Add(min(countRest*time.Since(began), time.Second))
 		if g.tasks == 0 || g.tasks >= g.limit { // Zero is a failed count: the caller exists.
 			g.tasks = g.limit
 			return unix.EAGAIN
