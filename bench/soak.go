@@ -26,7 +26,7 @@ const (
 	leftShare = 0.25
 )
 
-var soakGauges = []string{"go_memstats_heap_alloc_bytes", "go_goroutines", "process_open_fds"}
+var soakGauges = []string{"go_memstats_heap_alloc_bytes", "go_goroutines"}
 
 // soak runs the workload of crashes, without them, beside a stream of events that soon expire.
 func soak(ctx context.Context, t trial) error {
@@ -55,6 +55,7 @@ func (t trial) soakIn(ctx context.Context, daemon *faults.Daemon, card *scorecar
 			if err = errors.Join(err, sleep(ctx, t.soak/300)); err != nil {
 				return err
 			}
+			values = append(values, float64(len(daemon.Descriptors())))
 			third := max(2-int(3*left/t.soak), 0)
 			thirds[third], peak = append(thirds[third], values), max(peak, journalMiB(journal))
 		}
@@ -79,7 +80,7 @@ func (t trial) soakIn(ctx context.Context, daemon *faults.Daemon, card *scorecar
 	}
 	violations := history.Check()
 	card.note(len(violations) == 0, "%s with history kept for %s: %d events of 2 KiB; %s; %d violations (target 0)", t.soak, soakRetention, noise, history, len(violations))
-	for i, name := range soakGauges {
+	for i, name := range append(soakGauges, "descriptors besides the journal's tables") {
 		var lowest [3]float64
 		for third, samples := range thirds {
 			if len(samples) == 0 {

@@ -36,7 +36,7 @@ type Neighbours struct {
 // NewNeighbours installs the healthy plugin in a daemon that has just started.
 func NewNeighbours(ctx context.Context, daemon *Daemon) (n *Neighbours, err error) {
 	n = &Neighbours{daemon: daemon, api: daemon.Client, transport: &http.Transport{MaxIdleConnsPerHost: 128}}
-	n.api.Transport, n.descriptors = n.transport, len(daemon.descriptors())
+	n.api.Transport, n.descriptors = n.transport, len(daemon.Descriptors())
 	n.healthy, err = Plugin{ID: "acme.healthy", Version: 1, Parts: []string{
 		Hook("model_definitions.create", "admission"), Subscriber("sink", Committed, "timeout: 1m"),
 	}}.Run(ctx, n.api)
@@ -126,7 +126,7 @@ func (n *Neighbours) CheckLeaks(ctx context.Context) error {
 	var workers, descriptors []string
 	if err := await(ctx, "processes and descriptors to go", func() (bool, error) {
 		n.transport.CloseIdleConnections()
-		workers, descriptors = n.daemon.workers(), n.daemon.descriptors()
+		workers, descriptors = n.daemon.workers(), n.daemon.Descriptors()
 		return len(workers) == 0 && len(descriptors) <= n.descriptors, nil
 	}); err != nil {
 		return fmt.Errorf("%w: there are %q, and %q in place of %d", err, workers, descriptors, n.descriptors)
@@ -148,11 +148,11 @@ func (d *Daemon) workers() (found []string) {
 	return found
 }
 
-// descriptors lists what the daemon has open, but for the journal's files, which follow the data.
-func (d *Daemon) descriptors() (open []string) {
+// Descriptors lists what the daemon has open, but for the journal's tables, which follow the data.
+func (d *Daemon) Descriptors() (open []string) {
 	links, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", d.Pid())) // The pattern is well formed.
 	for _, link := range links {
-		if target, err := os.Readlink(link); err == nil && !strings.Contains(target, "/journal") {
+		if target, err := os.Readlink(link); err == nil && !strings.HasSuffix(target, ".sst") {
 			open = append(open, target)
 		}
 	}
