@@ -88,11 +88,15 @@ func (e *engine) keepStorage() error {
 
 // keepVerifying stops the host once its journal is found damaged, since its answers would have gaps.
 func (e *engine) keepVerifying(ctx context.Context) {
-	for {
+	pause := day // The start has checked it.
+	if e.system.Journal.Replicated() {
+		pause = firstSweep // A copy may have followed for weeks before it takes over.
+	}
+	for ; ; pause = day {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(day): // The start has checked it.
+		case <-time.After(pause):
 		}
 		if err := e.system.Journal.Verify(); err != nil {
 			e.host.fail(err)
@@ -112,7 +116,9 @@ func (e *engine) keepSweeping(ctx context.Context, retention time.Duration) {
 			return
 		case <-time.After(pause):
 		}
-		if err := e.sweep(ctx, retention); err != nil && ctx.Err() == nil {
+		if err := e.sweep(ctx, retention); errors.Is(err, persistence.ErrDamaged) {
+			e.host.fail(err)
+		} else if err != nil && ctx.Err() == nil {
 			e.system.Log.Warn("old history was not all removed, and will be tried again", "in", every, "error", err)
 		}
 	}

@@ -16,10 +16,6 @@ const (
 	maxWaiters = 1024
 	// minWaiters is the shortest that a gate which is overloaded makes that queue.
 	minWaiters = 32
-	// crowdedWaiters is its length once it has overflowed.
-	crowdedWaiters = 128
-	// calm is how long a gate must have refused nobody before its queue is long again.
-	calm = time.Second
 	// maxWait bounds a wait whose context would allow a longer one.
 	maxWait = 10 * time.Second
 )
@@ -39,8 +35,6 @@ func overloaded(format string, args ...any) error {
 // A waiter that runs out of time shows that the queue is too long to get through.
 // Until the load has passed, the gate then queues only half as many as it served
 // during that wait, so the rest are refused at once and the admitted are in time.
-// A queue that overflows is shortened too: it is absorbing no burst, and its
-// waiters' stacks only cost the garbage collector time.
 type gate struct {
 	mu       sync.Mutex
 	capacity int
@@ -48,7 +42,6 @@ type gate struct {
 	waiters  list.List // of *waiter
 	// served counts the waiters that got in, and shortened is the bound under overload, or 0.
 	served, shortened int
-	refusedAt         time.Time
 }
 
 type waiter struct {
@@ -78,11 +71,7 @@ func (g *gate) enter(ctx context.Context, weight int) error {
 // await is enter for a caller who has found no room, and will wait for so long at most.
 func (g *gate) await(ctx context.Context, weight int, longest time.Duration) error {
 	g.mu.Lock()
-	if g.shortened > 0 && g.waiters.Len() == 0 && time.Since(g.refusedAt) > calm {
-		g.shortened = 0
-	}
 	if g.waiters.Len() >= cmp.Or(g.shortened, maxWaiters) {
-		g.shortened, g.refusedAt = min(cmp.Or(g.shortened, maxWaiters), crowdedWaiters), time.Now()
 		g.mu.Unlock()
 		return errFull
 	}
@@ -111,7 +100,7 @@ func (g *gate) await(ctx context.Context, weight int, longest time.Duration) err
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return ctx.Err()
 	}
-	g.shortened, g.refusedAt = min(max((g.served-served)/2, minWaiters), maxWaiters), time.Now()
+	g.shortened = min(max((g.served-served)/2, minWaiters), maxWaiters)
 	return errFull
 }
 
@@ -119,7 +108,9 @@ func (g *gate) leave(weight int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.used -= weight
-	g.admit()
+	if g.admit(); g.used <= g.capacity/2 && g.waiters.Len() == 0 {
+		g.shortened = 0
+	}
 }
 
 func (g *gate) admit() {

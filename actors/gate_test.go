@@ -34,38 +34,8 @@ func TestAtTenTimesItsCapacityAGateRefusesAtOnceAndKeepsWorking(t *testing.T) {
 			})
 			time.Sleep(service / 40)
 		}
-		if callers.Wait(); served.Load() < offered/10 || refused.Load() == 0 || late.Load() > 0 {
-			t.Errorf("%d served, %d refused, %d of them after a wait", served.Load(), refused.Load(), late.Load())
-		}
-	})
-}
-
-func TestAQueueThatHasOverflowedStaysShortUntilItIsCalm(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := gate{capacity: 1}
-		burst := func(callers int) int64 {
-			var (
-				all      sync.WaitGroup
-				admitted atomic.Int64
-			)
-			g.tryEnter(1)
-			for range callers {
-				all.Go(func() {
-					if g.enter(t.Context(), 1) == nil {
-						admitted.Add(1)
-						g.leave(1)
-					}
-				})
-			}
-			synctest.Wait()
-			g.leave(1)
-			all.Wait()
-			return admitted.Load()
-		}
-		first, second := burst(maxWaiters+1), burst(maxWaiters)
-		time.Sleep(2 * calm)
-		if third := burst(maxWaiters); first != maxWaiters || second != crowdedWaiters || third != maxWaiters {
-			t.Errorf("bursts had %d, %d and %d admitted", first, second, third)
+		if callers.Wait(); served.Load() < offered/10 || refused.Load() == 0 || late.Load() > 0 || g.shortened != 0 {
+			t.Errorf("%d served, %d refused, %d of them after a wait; the queue stays at %d", served.Load(), refused.Load(), late.Load(), g.shortened)
 		}
 	})
 }

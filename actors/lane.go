@@ -156,7 +156,7 @@ func (l *Lane) enter(shares []Share, pass func(*gate) error) (Permit, error) {
 	return Permit{lane: l, shares: gates}, nil
 }
 
-// leave gives up the first entered of gates, and forgets those nobody uses.
+// leave gives up the first entered of gates, and forgets those nobody uses if there are many.
 func (l *Lane) leave(gates []*shareGate, entered int) {
 	for _, g := range gates[:entered] {
 		g.leave(1)

@@ -32,7 +32,7 @@ func findBuilders(db *badger.DB) (b builders) {
 }
 
 // wrote counts a transaction, and now and then drops every spare buffer but the
-// largest. Badger drops that one itself once it has stopped building.
+// largest. Badger drops that one itself once writing has slowed.
 func (b *builders) wrote(size int) {
 	if b.written += size; b.written < thinEvery || b.pool == nil {
 		return

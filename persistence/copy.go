@@ -22,7 +22,7 @@ const bootFile = "BOOT"
 // Copy is one node's local copy of a shard. It follows the shard's [Log] until
 // [Copy.Lead] makes it the one that writes. It is safe for concurrent use.
 //
-// The log is what lasts, so a copy syncs nothing. It outlives its process, and is
+// The log is what lasts, so a copy syncs none of its commits. It outlives its process, and is
 // made anew if the machine stopped under it or it cannot be opened.
 type Copy struct {
 	dir     string

@@ -157,6 +157,6 @@ func (k *marker) finish(synced Sequence) {
 
 func (k *marker) warn(err error) {
 	if err != nil {
-		k.log.Warn("the journal's mark was not written, so a start may not notice damage to its latest commits", "error", err)
+		k.log.Warn("the journal's mark was not written, so a start may not notice damage to its latest commits, and their space is not freed", "error", err)
 	}
 }

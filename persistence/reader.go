@@ -146,7 +146,11 @@ func (r *Reader) Log(table Table, prefix string, after Sequence) iter.Seq2[Seque
 	return func(yield func(Sequence, Row) bool) {
 		after, log := after, storedKey(table, r.partition, prefix)
 		for row, known := r.tails.next(log, after); known; row, known = r.tails.next(log, after) {
-			if after = row.sequence; after == 0 || after > r.Position() || !yield(after, Row{prefix + after.Key(), 1, row.value, row.decoded}) {
+			if row.sequence == 0 || row.sequence > r.Position() {
+				return
+			}
+			after = row.sequence
+			if !yield(after, Row{Key: prefix + after.Key(), Version: 1, Value: row.value, Decoded: row.decoded}) {
 				return
 			}
 		}

@@ -2,7 +2,6 @@ package persistence
 
 import (
 	"context"
-	"fmt"
 	"time"
 )
 
@@ -54,7 +53,7 @@ func (j *Journal) Reclaim(ctx context.Context) error {
 	}
 	// A merge would drop the rest of a damaged table, and leave nothing to find.
 	if err := j.verifyLocked(); err != nil {
-		return fmt.Errorf("%w; run `hostd doctor`", err)
+		return err
 	}
 	if err := j.flush(); err != nil {
 		return err

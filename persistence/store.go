@@ -53,7 +53,8 @@ func (s *store) show(last Sequence) { s.discard(s.views.advance(last)) }
 // discard lets compactions drop what no reader at or after oldest can see. The marked
 // transaction stays, even if it only deletes, since the next start looks for it.
 func (s *store) discard(oldest Sequence) {
-	s.db.SetDiscardTs(min(uint64(oldest), max(s.marker.kept.Load(), 1)-1))
+	beforeMark := max(s.marker.kept.Load(), 1) - 1
+	s.db.SetDiscardTs(min(uint64(oldest), beforeMark))
 }
 
 func (s *store) close() error {

@@ -181,7 +181,8 @@ func (w *writer) apply(c *Commit, first Sequence) (next Sequence) {
 		w.arena = appendKey(w.arena, write.Table, c.Partition, write.Key)
 		latest := uint64(max(first, next-1))
 		if write.decoded != nil {
-			w.appended = append(w.appended, appended{tailRow{Sequence(latest), write.Value, write.decoded}, w.arena[start:], first - 1})
+			row := tailRow{sequence: Sequence(latest), value: write.Value, decoded: write.decoded}
+			w.appended = append(w.appended, appended{tailRow: row, log: w.arena[start:], floor: first - 1})
 		}
 		if write.Op == OpFill {
 			w.arena = binary.BigEndian.AppendUint64(w.arena, latest)

@@ -218,7 +218,7 @@ func (p ports) Identity(account *contract.Account, senderID string) (contract.Id
 }
 
 func (p ports) Resolve(ctx context.Context, account *contract.Account, sender contract.Sender) (contract.Identity, error) {
-	if t, ok := ctx.Value(turnKey{}).(*turn); ok && t.id == account.ID && t.sender.ID == sender.ID {
+	if t, ok := ctx.Value(turnKey{}).(*turn); ok && t.id == account.ID && t.Event.Sender.ID == sender.ID {
 		return t.Identity, nil
 	}
 	given, err := p.Identity(account, sender.ID)

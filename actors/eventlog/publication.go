@@ -88,7 +88,7 @@ func (p *Publication) endRun() {
 		return
 	}
 	first := &open[0]
-	stored := &run{first.Contract, first.Queues, first.OrderingKey, detach(open, p.bytes), p.Publisher}
+	stored := &run{Contract: first.Contract, Queues: first.Queues, OrderingKey: first.OrderingKey, Events: detach(open, p.bytes), Publisher: p.Publisher}
 	row := persistence.Encode(stored)
 	p.commit.FillDecoded(events, first.ID.Topic.key(), row, stored)
 	p.weight += persistence.Weight("", row)

@@ -141,7 +141,7 @@ func (p *Pool) Deliver(ctx context.Context, call Call, params *protocol.DeliverP
 // review checks the outcomes of a batch and masks secrets in its errors.
 func (p *process) review(results []protocol.Result) error {
 	if len(results) == 0 {
-		return p.misspoke(`answered deliver without "results"`)
+		return p.misspoke(`answered deliver without "results", or with none`)
 	}
 	for i, result := range results {
 		switch result.Outcome {

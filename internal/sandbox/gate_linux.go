@@ -86,9 +86,9 @@ func (g *gate) judge(q question) (errno unix.Errno, proceed bool) {
 	return 0, false
 }
 
-// countRest is how many times its own length a count is followed by a rest, so
+// The next count comes no sooner than so many times the length of the last, so
 // that a worker that keeps forking at its limit slows itself and not hostd.
-const countRest = 100
+const refusedRest, admittedRest = 100, 5
 
 // admitTask hears of every start but of no exit, so it counts afresh at the limit.
 func (g *gate) admitTask() unix.Errno {
@@ -96,11 +96,12 @@ func (g *gate) admitTask() unix.Errno {
 		time.Sleep(time.Until(g.nextCount))
 		began := time.Now()
 		g.tasks = measure(g.group).tasks
-		g.nextCount = time.Now().Add(min(countRest*time.Since(began), time.Second))
+		took := time.Since(began)
 		if g.tasks == 0 || g.tasks >= g.limit { // Zero is a failed count: the caller exists.
-			g.tasks = g.limit
+			g.tasks, g.nextCount = g.limit, time.Now().Add(min(refusedRest*took, time.Second))
 			return unix.EAGAIN
 		}
+		g.nextCount = time.Now().Add(admittedRest * took)
 	}
 	g.tasks++
 	return 0

@@ -36,6 +36,9 @@ func Serve(in io.Reader, out *os.File, setup Setup) error {
 // stride is how many requests are read before their handlers get a turn.
 const stride = 8
 
+// largestBatch is the most deliveries that a host puts in one call.
+const largestBatch = 32
+
 type server struct {
 	conn    *protocol.Conn
 	setup   Setup
@@ -82,7 +85,8 @@ func (s *server) accept(request protocol.Request) error {
 			return plugin.hook(ctx, s.conn, &params)
 		})
 	case protocol.MethodDeliver:
-		params := protocol.DeliverParams{Deliveries: make([]protocol.Delivery, 0, bytes.Count(request.Params, []byte(`{"claim":`)))}
+		guess := min(bytes.Count(request.Params, []byte(`{"claim":`)), largestBatch)
+		params := protocol.DeliverParams{Deliveries: make([]protocol.Delivery, 0, guess)}
 		if err := request.Decode(&params); err != nil {
 			return err
 		}
