@@ -1,6 +1,7 @@
 package hostd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func (e *engine) keepSweeping(ctx context.Context, retention time.Duration) {
 		case <-time.After(pause):
 		}
 		if err := e.sweep(ctx, retention); errors.Is(err, persistence.ErrDamaged) {
-			e.host.fail(err)
+			e.host.fail(cmp.Or(e.system.Journal.Verify(), err)) // Verify says what to do.
 		} else if err != nil && ctx.Err() == nil {
 			e.system.Log.Warn("old history was not all removed, and will be tried again", "in", every, "error", err)
 		}
